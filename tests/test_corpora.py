@@ -8,7 +8,6 @@ from searchgym import InputError, build_index, open_index
 from searchgym.core.records import Passage
 from searchgym.data.corpora import Corpus
 from searchgym.data.passages import PASSAGE_WORDS
-from searchgym.support import memory
 
 
 def test_every_format_gives_the_same_passages(corpus, tmp_path):
@@ -65,12 +64,6 @@ def test_one_repeated_id_is_set_aside_and_many_are_refused(tmp_path, caplog):
     with pytest.raises(InputError, match="passages 1 and 6 both have the id 'tagus'"):
         build_index(write_corpus(tmp_path / "twice.jsonl", PASSAGES * 2), tmp_path / "out" / "index")
     assert [path.suffix for path in (tmp_path / "out").iterdir()] in ([], [".lock"])
-
-
-def test_too_little_memory_is_refused_with_advice(corpus, tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "available_bytes", lambda: 100)
-    with pytest.raises(InputError, match="--backend lucene"):
-        build_index(corpus, tmp_path / "index")
 
 
 @pytest.mark.parametrize("name", ["wiki-18.jsonl", "psgs_w100.tsv", "beir"])

@@ -2,15 +2,18 @@ import json
 import math
 import os
 import random
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import bm25s
+import numpy as np
 import pytest
 from conftest import PASSAGES, run_python, write_corpus
 
 from searchgym import InputError, build_index, load_questions, open_index
 from searchgym.core.records import Passage
 from searchgym.data import atlas
-from searchgym.indexes import bm25
+from searchgym.indexes import bm25, postings
 from searchgym.indexes.folder import MANIFEST
 
 
@@ -24,6 +27,37 @@ def test_bm25_scores_follow_the_formula(tmp_path):
     (hits,) = open_index(folder).search(["Reds and the fox"], 3)
     assert [hit.id for hit in hits] == ["0", "1"]
     assert [hit.score for hit in hits] == pytest.approx([weight(2, 2, 3) + weight(1, 1, 3), weight(2, 1, 2)])
+
+
+@pytest.mark.parametrize(("run", "band"), [(1, 1), (300, 70), (2**22, 2**22)])
+def test_postings_sorted_on_disk_equal_those_of_bm25s(tmp_path, monkeypatch, run, band):
+    monkeypatch.setattr(postings, "_RUN_TERMS", run)
+    monkeypatch.setattr(postings, "_BAND_POSTINGS", band)
+    rng = np.random.default_rng(0)
+    passages = [[], list(range(40)), *(rng.zipf(1.4, rng.integers(30)).clip(max=39).tolist() for _ in range(120)), []]
+    postings.write_postings(tmp_path, (np.array(terms, np.int32).tobytes() for terms in passages))
+    expected = bm25s.BM25(k1=0.9, b=0.4).build_index_from_ids(list(range(40)), passages, show_progress=False)
+    weights, rows, starts, ceilings = (np.load(tmp_path / f"bm25.{name}.npy") for name in bm25._ARRAYS)
+    assert weights.tolist() == expected["data"].tolist()
+    assert rows.tolist() == expected["indices"].tolist()
+    assert starts.tolist() == expected["indptr"].tolist()
+    assert ceilings.tolist() == [part.max() for part in np.split(weights, starts[1:-1])]
+    assert len(list(tmp_path.iterdir())) == 4
+
+
+def test_building_keeps_little_in_memory_for_each_passage(tmp_path, monkeypatch):
+    monkeypatch.setattr(postings, "_RUN_TERMS", 50_000)
+    monkeypatch.setattr(postings, "_BAND_POSTINGS", 50_000)
+    text = " ".join(f"word{number}" for number in range(60))
+
+    def peak_bytes(count):
+        tracemalloc.start()
+        build_index((Passage(str(row), "", text) for row in range(count)), tmp_path / str(count))
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return peak
+
+    assert peak_bytes(20_000) - peak_bytes(10_000) < 100 * 10_000
 
 
 @pytest.mark.parametrize("k", [1, 3, 50])

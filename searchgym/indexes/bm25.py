@@ -1,9 +1,8 @@
-"""Embedded BM25. bm25s computes every term's weight in every passage; a search adds those up."""
+"""Embedded BM25. Every term's weight in every passage is stored, and a search adds those up."""
 
 import os
 from array import array
 from collections import defaultdict
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import count
@@ -16,10 +15,10 @@ from numpy.typing import NDArray
 
 from searchgym.core.records import Hit
 from searchgym.indexes.folder import K1, B, StoredIndex
+from searchgym.indexes.postings import write_postings
 from searchgym.indexes.retriever import DEFAULT_CACHE_SIZE
 from searchgym.indexes.store import PassageStore, load_array
-from searchgym.indexes.tokenizers import NEWEST, TOKENIZERS, stem
-from searchgym.support.memory import require_memory
+from searchgym.indexes.tokenizers import NEWEST, TOKENIZERS, TermIds
 from searchgym.support.progress import tracked
 
 # Below this, adding up every posting in NumPy is quick, and loading compiled code would cost more than it saves.
@@ -28,30 +27,9 @@ COMPILED_FROM_PASSAGES = 20_000
 _CORES = min(os.cpu_count() or 1, 16)
 _QUERIES_PER_THREAD = 8
 _BLOCK_PASSAGES = 2**16  # their totals fit a second-level cache
-_MEMORY_PER_TEXT_BYTE = 7  # at the peak of a build; see docs/speed.md
+_PASSAGE_PIECES_REMEMBERED = 2_000_000
+_QUERY_PIECES_REMEMBERED = 200_000
 _ARRAYS = ("weights", "rows", "starts", "ceilings")
-
-
-class _TermIds(dict[str, int]):
-    """Remembers each word's term id, or -1, so that a word is stemmed once."""
-
-    def __init__(self, vocabulary: dict[str, int], split: Callable[[str], list[str]], limit: float) -> None:
-        self.split = split
-        self.vocabulary = vocabulary
-        self.limit = limit
-
-    def __missing__(self, word: str) -> int:
-        if len(self) >= self.limit:
-            self.clear()
-        try:
-            term_id = self.vocabulary[term] if (term := stem(word)) else -1
-        except KeyError:
-            term_id = -1
-        self[word] = term_id
-        return term_id
-
-    def of(self, text: str) -> list[int]:
-        return [term_id for word in self.split(text) if (term_id := self[word]) >= 0]
 
 
 class BM25Index(StoredIndex):
@@ -60,36 +38,23 @@ class BM25Index(StoredIndex):
     def __init__(self, folder: Path, cache_size: int = DEFAULT_CACHE_SIZE) -> None:
         super().__init__(folder, cache_size)
         terms = msgspec.json.decode((folder / "bm25.terms.json").read_bytes(), type=list[str])
-        tokenizer = TOKENIZERS[self.manifest["parameters"].get("tokenizer", 1)]
-        self._terms = _TermIds(dict(zip(terms, count())), tokenizer.query_words, limit=200_000)
+        self._tokenizer = TOKENIZERS[self.manifest["parameters"].get("tokenizer", 1)]
+        self._terms = TermIds(self._tokenizer, dict(zip(terms, count())).get, _QUERY_PIECES_REMEMBERED)
         self._arrays: list[NDArray[Any]] = [load_array(folder / f"bm25.{name}.npy") for name in _ARRAYS]
         self._scratch: list[tuple[NDArray[Any], NDArray[Any]]] = []  # one pair for each search under way
 
     @staticmethod
     def write(folder: Path, store: PassageStore, tokenizer: int = NEWEST, **options: Any) -> dict[str, Any]:
-        require_memory(_MEMORY_PER_TEXT_BYTE * store.text_bytes, "embedded BM25 on this corpus", "use --backend lucene")
-        import bm25s
-
         vocabulary: dict[str, int] = defaultdict(count().__next__)
-        terms = _TermIds(vocabulary, TOKENIZERS[tokenizer].passage_words, limit=float("inf"))
-        passages = [array("i", terms.of(f"{p.title}\n{p.text}")) for p in tracked(store, "Indexing", len(store))]
-        weights = np.zeros(0, np.float32)
-        rows = np.zeros(0, np.int32)
-        starts = np.zeros(1, np.int64)
-        if vocabulary:
-            model = bm25s.BM25(k1=K1, b=B, method="lucene")
-            matrix = model.build_index_from_ids(list(vocabulary.values()), passages, show_progress=False)
-            weights = matrix["data"]
-            rows = matrix["indices"].astype(np.int32)
-            starts = matrix["indptr"].astype(np.int64)
-        arrays: list[NDArray[Any]] = [weights, rows, starts, np.maximum.reduceat(weights, starts[:-1])]
-        for name, values in zip(_ARRAYS, arrays, strict=True):
-            np.save(folder / f"bm25.{name}.npy", values)
+        terms = TermIds(TOKENIZERS[tokenizer], vocabulary.__getitem__, _PASSAGE_PIECES_REMEMBERED)
+        pieces_of = TOKENIZERS[tokenizer].passage_pieces
+        passages = tracked(store, "Indexing", len(store))
+        write_postings(folder, (terms.of(pieces_of(f"{passage.title}\n{passage.text}")) for passage in passages))
         (folder / "bm25.terms.json").write_bytes(msgspec.json.encode(list(vocabulary)))
         return {"k1": K1, "b": B} | ({"tokenizer": tokenizer} if tokenizer > 1 else {})
 
     def _retrieve(self, queries: list[str], k: int) -> list[list[Hit]]:
-        term_lists = [self._terms.of(query) for query in queries]
+        term_lists = [array("i", self._terms.of(self._tokenizer.query_pieces(query))).tolist() for query in queries]
         k = min(k, len(self.store))
         best = self._best_compiled if len(self.store) >= COMPILED_FROM_PASSAGES else self._best_in_numpy
         hit = self.store.hit

@@ -3,12 +3,15 @@
 import hashlib
 import logging
 import mmap
+import sys
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from searchgym.core.errors import InputError
 from searchgym.core.records import Hit, Passage
@@ -18,6 +21,7 @@ _TEXT = "passages.bin"
 _OFFSETS = "passages.offsets.npy"
 _IDS = "passages.ids.npy"
 _TITLES = "passages.titles.npy"
+_PASSAGES_AT_ONCE = 4_096
 
 
 def load_array(path: Path) -> NDArray[np.generic]:
@@ -26,6 +30,23 @@ def load_array(path: Path) -> NDArray[np.generic]:
         return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
     except (ValueError, EOFError) as error:
         raise InputError(f"{path} is damaged ({error}); delete the index and build it again") from None
+
+
+@contextmanager
+def array_writer(path: Path, dtype: type[np.generic]) -> Iterator[Callable[[ArrayLike], object]]:
+    """Write a one-dimensional .npy file in parts. NumPy pads its header, so that the length can be put in last."""
+
+    def write_header(length: int) -> None:
+        header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": (length,)}
+        np.lib.format.write_array_header_1_0(file, header)
+
+    with path.open("wb") as file:
+        write_header(0)
+        start = file.tell()
+        yield lambda values: file.write(np.ascontiguousarray(values, dtype).data)
+        length = (file.tell() - start) // np.dtype(dtype).itemsize
+        file.seek(0)
+        write_header(length)
 
 
 def _hash(key: str) -> int:
@@ -62,18 +83,18 @@ class PassageStore:
 
     @staticmethod
     def write(folder: Path, passages: Iterable[Passage]) -> "PassageStore":
-        offsets = array("q", [0])
         ids = array("q")
         titles = array("q")
-        with (folder / _TEXT).open("wb") as file:
-            for passage in passages:
-                for field in (passage.id, passage.title, passage.text):
-                    offsets.append(offsets[-1] + file.write(field.encode()))
-                ids.append(_hash(passage.id))
-                titles.append(_hash(passage.title))
-        if not offsets[-1]:
-            raise InputError("the corpus holds no passages")
-        np.save(folder / _OFFSETS, np.asarray(offsets))
+        with (folder / _TEXT).open("wb") as file, array_writer(folder / _OFFSETS, np.int64) as write_offsets:
+            write_offsets([0])
+            for batch in batched(passages, _PASSAGES_AT_ONCE):
+                fields = [field.encode() for passage in batch for field in (passage.id, passage.title, passage.text)]
+                write_offsets(file.tell() + np.cumsum([len(field) for field in fields]))
+                file.write(b"".join(fields))
+                ids.extend(_hash(passage.id) for passage in batch)
+                titles.extend(_hash(passage.title) for passage in batch)
+            if not file.tell():
+                raise InputError("the corpus holds no passages")
         _Lookup.write(folder / _IDS, ids)
         _Lookup.write(folder / _TITLES, titles)
         return PassageStore(folder)
@@ -99,24 +120,25 @@ class PassageStore:
         dropped = set(repeated)
         return PassageStore.write(self.folder, (passage for row, passage in enumerate(self) if row not in dropped))
 
-    @property
-    def text_bytes(self) -> int:
-        return len(self._text)
-
     def __len__(self) -> int:
         return len(self._offsets) // 3
 
     def __getitem__(self, row: int) -> Passage:
-        hit = self.hit(row, 0.0)
-        return Passage(hit.id, hit.title, hit.text)
+        return Passage(*self._fields(row))
 
     def __iter__(self) -> Iterator[Passage]:
-        return (self[row] for row in range(len(self)))
+        for rows in batched(range(len(self)), _PASSAGES_AT_ONCE):
+            yield from map(self.__getitem__, rows)
+            if sys.platform != "win32":
+                self._text.madvise(mmap.MADV_DONTNEED)  # or the whole corpus would count as this process's memory
 
     def hit(self, row: int, score: float) -> Hit:
+        return Hit(*self._fields(row), score)
+
+    def _fields(self, row: int) -> tuple[str, str, str]:
         start, title, text, end = self._offsets[3 * row : 3 * row + 4]
         data = self._text
-        return Hit(data[start:title].decode(), data[title:text].decode(), data[text:end].decode(), score)
+        return data[start:title].decode(), data[title:text].decode(), data[text:end].decode()
 
     def row_of(self, passage_id: str) -> int | None:
         return next((row for row in self._ids.candidates(passage_id) if self[row].id == passage_id), None)

@@ -2,6 +2,7 @@
 
 import re
 import threading
+from array import array
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -25,7 +26,9 @@ _ARABIC_ARTICLE = re.compile(r"\b[\u0648\u0628]?\u0627\u0644(?=\w{3})")
 _ELISION = re.compile(r"\b(?:[cdjlmnst]|qu|un|[dn]?[ae]ll)'(?=[aeiouhy])")
 _SIGNED = re.compile(r"\b[a-z](?:#|\+\+)(?!\w\w)")  # C#, C++
 _LETTER_A = re.compile(r"\b([A-Za-z]{3,20})[ -]A\b(?![.'-]\w| [A-Z])")  # a label, and no article
+_LONE_A = re.compile(r"A\b(?<=[ -]A)")  # far quicker to look for
 _LOWER_CASE_A = re.compile(r"\b([a-z]{3,20})[ -]a\b")
+_LONGEST_REMEMBERED = 40  # in characters; a script with no spaces makes whole sentences into pieces
 _stemmers = threading.local()  # a stemmer must not be shared between threads
 
 
@@ -41,15 +44,13 @@ def _spaced_words(text: str) -> list[str]:
     return (_ASCII_WORD if text.isascii() else _WORD).findall(text)
 
 
-def _plain_words(text: str) -> list[str]:
-    return _spaced_words(fold(text).lower())
+def _plain_pieces(text: str) -> list[str]:
+    return fold(text).lower().split()
 
 
-def _words(text: str, labels: list[str]) -> list[str]:
-    """`text` is folded, and in lower case. `labels` are the words that the letter A follows."""
-    words = [f"{label}_a" for label in map(str.lower, labels) if label not in _STOP_WORDS]
-    if "#" in text or "++" in text:
-        words += _SIGNED.findall(text)
+def _words(text: str) -> list[str]:
+    """`text` is folded, and in lower case."""
+    words = _SIGNED.findall(text) if "#" in text or "++" in text else []
     if "'" in text:
         text = _ELISION.sub("", text)
     if not text.isascii():
@@ -60,21 +61,55 @@ def _words(text: str, labels: list[str]) -> list[str]:
     return _spaced_words(text) + words
 
 
-def _passage_words(text: str) -> list[str]:
+def _labels(words_before_a: list[str]) -> list[str]:
+    return [f"{word}_a" for word in map(str.lower, words_before_a) if word not in _STOP_WORDS]
+
+
+def _passage_pieces(text: str) -> list[str]:
     text = fold(text)
-    return _words(text.lower(), _LETTER_A.findall(text) if " A" in text or "-A" in text else [])
+    pieces = text.lower().split()
+    return pieces + _labels(_LETTER_A.findall(text)) if _LONE_A.search(text) else pieces
 
 
-def _query_words(text: str) -> list[str]:
+def _query_pieces(text: str) -> list[str]:
     """Queries are often in lower case. A word that is no label is in no passage as one, and so matches nothing."""
     text = fold(text).lower()
-    return _words(text, _LOWER_CASE_A.findall(text) if " a " in f"{text} " or not text[-1:].isalpha() else [])
+    may_have_label = " a " in f"{text} " or not text[-1:].isalpha()
+    return text.split() + _labels(_LOWER_CASE_A.findall(text) if may_have_label else [])
 
 
 class Tokenizer(NamedTuple):
-    passage_words: Callable[[str], list[str]]
-    query_words: Callable[[str], list[str]]
+    """A text is cut into pieces at its spaces. A piece's words never depend on its neighbours."""
+
+    passage_pieces: Callable[[str], list[str]]
+    query_pieces: Callable[[str], list[str]]
+    words: Callable[[str], list[str]]
 
 
-TOKENIZERS = {1: Tokenizer(_plain_words, _plain_words), 2: Tokenizer(_passage_words, _query_words)}
+TOKENIZERS = {
+    1: Tokenizer(_plain_pieces, _plain_pieces, _spaced_words),
+    2: Tokenizer(_passage_pieces, _query_pieces, _words),
+}
 NEWEST = max(TOKENIZERS)
+
+
+class TermIds(dict[str, bytes]):
+    """Remembers the term ids of up to `limit` pieces, since most pieces of a text have been met before."""
+
+    def __init__(self, tokenizer: Tokenizer, id_of: Callable[[str], int | None], limit: int) -> None:
+        self._words = tokenizer.words
+        self._id_of = id_of
+        self._limit = limit
+
+    def __missing__(self, piece: str) -> bytes:
+        terms = filter(None, map(stem, self._words(piece)))
+        ids = array("i", [term_id for term_id in map(self._id_of, terms) if term_id is not None]).tobytes()
+        if len(self) >= self._limit:
+            self.clear()
+        if len(piece) <= _LONGEST_REMEMBERED:
+            self[piece] = ids
+        return ids
+
+    def of(self, pieces: list[str]) -> bytes:
+        """As 32-bit integers."""
+        return b"".join(map(self.__getitem__, pieces))
