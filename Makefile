@@ -28,6 +28,7 @@ test-large: .venv/dev.stamp
 	$(BIN)/pytest -m large $(PYTEST_ARGS)
 
 speed: .venv/dev.stamp
+	$(INSTALL) --python .venv --editable ".[peers]"
 	$(BIN)/python benchmarks/speed.py
 
 lint: .venv/dev.stamp

@@ -53,8 +53,11 @@ class BM25Index(StoredIndex):
         (folder / "bm25.terms.json").write_bytes(msgspec.json.encode(list(vocabulary)))
         return {"k1": K1, "b": B} | ({"tokenizer": tokenizer} if tokenizer > 1 else {})
 
+    def term_ids(self, query: str) -> list[int]:
+        return array("i", self._terms.of(self._tokenizer.query_pieces(query))).tolist()
+
     def _retrieve(self, queries: list[str], k: int) -> list[list[Hit]]:
-        term_lists = [array("i", self._terms.of(self._tokenizer.query_pieces(query))).tolist() for query in queries]
+        term_lists = [self.term_ids(query) for query in queries]
         k = min(k, len(self.store))
         best = self._best_compiled if len(self.store) >= COMPILED_FROM_PASSAGES else self._best_in_numpy
         hit = self.store.hit
