@@ -17,6 +17,7 @@ from searchgym.support.launch import is_launched
 
 # Episodes rarely need more, and an engine refuses to start if its cache cannot hold one sequence of full length.
 _DEFAULT_CONTEXT = 16_384
+_CPU_BLOCK_TOKENS = 32  # the fewest allowed. Only whole blocks are reused, and vLLM would make them of 128
 
 
 class VllmSampler(Sampler):
@@ -43,6 +44,8 @@ class VllmSampler(Sampler):
             "distributed_executor_backend": _executor(engine),
             "enforce_eager": not torch.cuda.is_available(),
         }
+        if not torch.cuda.is_available():
+            defaults["block_size"] = _CPU_BLOCK_TOKENS
         if unknown := engine.keys() - {*signature(vllm.LLM).parameters, *signature(vllm.EngineArgs).parameters}:
             raise InputError(f"vLLM has no engine argument {min(unknown)!r}")
         self._llm = vllm.LLM(str(files.folder), **defaults | engine)
