@@ -7,6 +7,7 @@ import sys
 import threading
 from importlib.util import find_spec, module_from_spec
 
+import httpx2
 import msgspec
 import pytest
 import urllib3
@@ -82,7 +83,6 @@ def test_skyrls_and_gems_own_clients(url, monkeypatch):
         ({"query": "x", "topk": 101}, 422),
         ({"query": "x", "topk": -1}, 422),
         ({"queries": ["x"] * 5}, 413),
-        ({"query": "x" * 2000}, 413),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -90,6 +90,18 @@ def test_bad_requests(url, body, status):
     found, reply = post(f"{url}/retrieve", body)
     assert found == status
     assert reply["error"]
+
+
+def test_a_body_over_the_limit_is_refused(url):
+    assert urllib3.request("POST", f"{url}/retrieve", json={"query": "x" * 2000}).status == 413
+    assert urllib3.request("POST", f"{url}/retrieve", body=iter([b" " * 900] * 3)).status == 413  # of no stated length
+
+
+def test_routes(url):
+    assert post(f"{url}/retrieve/", {"query": "Douro"}) == post(f"{url}/retrieve", {"query": "Douro"})
+    status, reply = post(f"{url}/find", {"query": "Douro"})
+    assert status == 404
+    assert "/retrieve" in reply["error"]
 
 
 def test_a_served_index_is_the_index(url, corpus):
@@ -121,16 +133,10 @@ def test_tokens(cli, url, corpus, monkeypatch):
 
 
 async def ask(server, query):
-    sent = []
-
-    async def receive():
-        return {"body": json.dumps({"query": query}).encode()}
-
-    async def send(message):
-        sent.append(message)
-
-    await server({"path": "/retrieve", "method": "POST", "headers": []}, receive, send)
-    return sent[0]["status"], json.loads(sent[1]["body"])
+    transport = httpx2.ASGITransport(server, raise_app_exceptions=False)
+    async with httpx2.AsyncClient(transport=transport) as client:
+        reply = await client.post("http://127.0.0.1/retrieve", json={"query": query})
+    return reply.status_code, reply.json()
 
 
 def test_a_small_request_does_not_wait_for_the_whole_of_a_large_one():

@@ -5,8 +5,6 @@ from typing import Any
 from searchgym.core.errors import require_extra
 from searchgym.indexes.catalog import open_index
 from searchgym.indexes.retriever import DEFAULT_CACHE_SIZE
-from searchgym.integrations.hosting import bounded, host_app
-from searchgym.integrations.server import RetrievalServer
 
 _MAX_MESSAGE = 1 << 20  # bytes, to OpenEnv
 
@@ -17,6 +15,9 @@ def _address(options: dict[str, Any]) -> dict[str, Any]:
 
 def serve(index: str, cache_size: int = DEFAULT_CACHE_SIZE, **options: Any) -> None:
     require_extra("serve")
+    from searchgym.integrations.hosting import host_app
+    from searchgym.integrations.server import RetrievalServer
+
     host_app(
         lambda: RetrievalServer(open_index(index, cache_size), **options),
         **_address(options),
@@ -26,6 +27,14 @@ def serve(index: str, cache_size: int = DEFAULT_CACHE_SIZE, **options: Any) -> N
 
 
 def openenv(**options: Any) -> None:
+    require_extra("openenv")
+    from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+    from searchgym.integrations.hosting import host_app
     from searchgym.integrations.openenv import make_app
 
-    host_app(lambda: bounded(make_app(**options), _MAX_MESSAGE), **_address(options), ws_max_size=_MAX_MESSAGE)
+    host_app(
+        lambda: RequestBodyLimitMiddleware(make_app(**options), _MAX_MESSAGE),
+        **_address(options),
+        ws_max_size=_MAX_MESSAGE,
+    )

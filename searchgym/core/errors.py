@@ -30,7 +30,7 @@ EXTRAS = {
     "dense": ("faiss", "torch", "transformers", "accelerate"),
     "code": ("pydantic_monty",),
     "web": ("tavily",),
-    "serve": ("uvicorn",),
+    "serve": ("starlette", "uvicorn"),
     "pettingzoo": ("pettingzoo",),
     "sb3": ("stable_baselines3",),
     "trl": ("trl", "datasets"),

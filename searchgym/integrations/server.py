@@ -1,8 +1,7 @@
-"""The retrieval server. It is plain ASGI, since a framework would take longer over a request than the search does."""
+"""The retrieval server, which answers the requests of Search-R1, SkyRL, GEM and BAPO."""
 
 import asyncio
 import json
-import logging
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,12 +9,17 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 
 from searchgym.core.errors import require_count
 from searchgym.core.records import Hit, valid_text
 from searchgym.data.passages import join_contents
 from searchgym.indexes.retriever import Retriever
-from searchgym.integrations.hosting import Send, read_body, respond
+from searchgym.integrations.hosting import refusal
 
 DEFAULT_K = 3
 _MAX_HITS = 500_000  # in one reply
@@ -36,12 +40,6 @@ class _Body(msgspec.Struct):
     return_score: bool | None = False
     id: str | None = None
     title: str | None = None
-
-
-class _Refusal(Exception):
-    def __init__(self, status: int, reason: str) -> None:
-        self.status = status
-        self.reason = reason
 
 
 class _Batcher:
@@ -81,7 +79,7 @@ class _Batcher:
                 start += len(queries)
 
 
-class RetrievalServer:
+class RetrievalServer(Starlette):
     def __init__(
         self, retriever: Retriever, max_batch: int = 8_192, max_k: int = 100, max_body: int = 8_000_000
     ) -> None:
@@ -95,43 +93,42 @@ class RetrievalServer:
         with suppress(NotImplementedError):
             retriever.passage("0")
             self._health["has_passages"] = True
+        endpoints = [
+            ("/retrieve", self._search, "POST"),
+            ("/search", self._search, "POST"),
+            ("/batch_search", self._search, "POST"),
+            ("/passages", self._look_up, "POST"),
+            ("/health", self._report_health, "GET"),
+        ]
+        # Not every client follows the redirect that a closing slash would otherwise get.
+        routes = [Route(path + end, work, methods=[verb]) for end in ("", "/") for path, work, verb in endpoints]
+        handlers: dict[Any, Any] = {
+            HTTPException: _refuse,
+            ClientDisconnect: _refuse_unfinished,
+            Exception: _report_failure,
+        }
+        super().__init__(routes=routes, exception_handlers=handlers, max_body_size=max_body)
 
-    async def __call__(self, scope: Any, receive: Any, send: Send) -> None:
-        route = scope["path"].rstrip("/")
-        try:
-            if route == "/health":
-                return await respond(send, 200, self._health)
-            if route not in ("/retrieve", "/search", "/batch_search", "/passages"):
-                raise _Refusal(404, "the routes are /retrieve, /search, /batch_search, /passages and /health")
-            if scope["method"] != "POST":
-                raise _Refusal(405, "use POST")
-            body, codec = _decode(await self._read(scope, receive))
-            reply = await (self._look_up(body) if route == "/passages" else self._search(route, body, codec))
-        except _Refusal as refusal:
-            return await respond(send, refusal.status, {"error": refusal.reason})
-        except Exception:
-            logging.getLogger("searchgym").exception("Retrieval failed")
-            return await respond(send, 503, {"error": "retrieval failed; see the server's log"})
-        return await respond(send, 200, reply, codec)
+    async def _report_health(self, request: Request) -> Response:
+        return JSONResponse(self._health)
 
-    async def _read(self, scope: Any, receive: Any) -> bytes:
-        limit = self._limits["max_body"]
-        body = await read_body(scope, receive, limit)
-        if body is None:
-            raise _Refusal(413, f"a request may have at most {limit} bytes")
-        return body
+    async def _search(self, request: Request) -> Response:
+        body, codec = _decode(await request.body())
+        is_bapos = not request.scope["path"].startswith("/retrieve")
+        return _reply(await self._results(body, codec, is_bapos), codec)
 
-    async def _search(self, route: str, body: _Body, codec: Any) -> Any:
+    async def _results(self, body: _Body, codec: Any, is_bapos: bool) -> Any:
         asked = body.query if body.queries is None else body.queries
         k = body.topk or body.top_n or DEFAULT_K
         if asked is None:
-            raise _Refusal(422, 'give "queries" or "query"')
+            raise HTTPException(422, 'give "queries" or "query"')
         queries = [asked] if isinstance(asked, str) else asked
         if not 1 <= k <= self._limits["max_k"]:
-            raise _Refusal(422, f"the number of passages must be from 1 to {self._limits['max_k']}")
+            raise HTTPException(422, f"the number of passages must be from 1 to {self._limits['max_k']}")
         if len(queries) > self._limits["max_batch"] or len(queries) * k > _MAX_HITS:
-            raise _Refusal(413, f"a request may have at most {self._limits['max_batch']} queries and {_MAX_HITS} hits")
-        is_bapos = route != "/retrieve"
+            raise HTTPException(
+                413, f"a request may have at most {self._limits['max_batch']} queries and {_MAX_HITS} hits"
+            )
         is_gems = codec is msgspec.msgpack
         with_scores = not is_bapos and (body.return_scores or is_gems)
         entries: list[Any] = []
@@ -148,12 +145,35 @@ class RetrievalServer:
             return parts if body.return_score else parts[0]
         return {"result": entries[0] if is_gems and is_single else entries}
 
-    async def _look_up(self, body: _Body) -> Any:
+    async def _look_up(self, request: Request) -> Response:
+        body, codec = _decode(await request.body())
+        return _reply(await self._passages(body), codec)
+
+    async def _passages(self, body: _Body) -> Any:
         if body.title is not None:
             return await self._batcher.in_thread(self._retriever.article, valid_text(body.title))
         if body.id is None or "has_passages" not in self._health:
-            raise _Refusal(422, 'give a "title", or an "id" if the index can look one up')
+            raise HTTPException(422, 'give a "title", or an "id" if the index can look one up')
         return list(filter(None, [await self._batcher.in_thread(self._retriever.passage, valid_text(body.id))]))
+
+
+def _reply(content: object, codec: Any) -> Response:
+    kind = "application/json" if codec is msgspec.json else "application/msgpack"
+    return Response(codec.encode(content), media_type=kind)
+
+
+async def _refuse(request: Request, error: HTTPException) -> Response:
+    reasons = {404: "the routes are /retrieve, /search, /batch_search, /passages and /health", 405: "use POST"}
+    return refusal(error.status_code, reasons.get(error.status_code, error.detail))
+
+
+async def _refuse_unfinished(request: Request, error: ClientDisconnect) -> Response:
+    return refusal(400, "the request was cut short")
+
+
+async def _report_failure(request: Request, error: Exception) -> Response:
+    """Starlette then raises the error again, for the server to log."""
+    return refusal(503, "retrieval failed; see the server's log")
 
 
 def _entry(hit: Hit, with_score: bool | None) -> dict[str, Any]:
@@ -168,6 +188,6 @@ def _decode(data: bytes) -> tuple[_Body, Any]:
             return msgspec.msgpack.decode(data, type=_Body), msgspec.msgpack
         return msgspec.convert(json.loads(data), _Body), msgspec.json  # msgspec's own reader refuses lone surrogates
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        raise _Refusal(
+        raise HTTPException(
             422 if isinstance(error, msgspec.ValidationError) else 400, valid_text(f"cannot read the request: {error}")
         ) from None
