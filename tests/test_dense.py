@@ -5,7 +5,6 @@ import sys
 
 import faiss
 import numpy as np
-import psutil
 import pytest
 from conftest import PASSAGES, run_python, write_corpus
 
@@ -154,13 +153,42 @@ def test_the_compressed_index_agrees_with_flat(tmp_path, monkeypatch):
     assert compressed.manifest["parameters"]["layout"] == "compressed"
     codes = faiss.extract_index_ivf(stored := faiss.read_index(str(compressed.folder / "index")))
     assert codes.code_size + 8 < 4 * stored.d / 12  # with its id
-    assert str(compressed.folder / "index") in {mapping.path for mapping in psutil.Process().memory_maps()}
     monkeypatch.setattr(vectors, "COMPRESS_FROM_BYTES", 10**6)
     by_default = convert_index(tmp_path / "flat/index", tmp_path / "large", corpus=tmp_path / "flat")
     assert open_index(by_default).manifest["parameters"]["layout"] == "compressed"
     monkeypatch.setattr(memory, "available_bytes", lambda: 10**6)
     with pytest.raises(InputError, match="--layout compressed"):
         open_index(tmp_path / "flat")
+
+
+def clustered(count, width, normalized):
+    rng = np.random.default_rng(0)
+    found = 1 + rng.normal(size=(30, width))[rng.integers(30, size=count)] + rng.normal(size=(count, width))
+    lengths = np.linalg.norm(found, axis=1, keepdims=True) if normalized else rng.uniform(1, 2, (count, 1))
+    return (found / lengths).astype(np.float32)
+
+
+def share_of_exact_hits(folder, probes, stored, queries):
+    _, found = vectors.CompressedVectors(folder, probes).search(queries, 3)
+    exact = np.argsort(-queries @ stored.T)[:, :3]
+    return (found[:, :, None] == exact[:, None]).any(1).mean()
+
+
+@pytest.mark.parametrize(("width", "normalized"), [(64, True), (64, False), (33, True)])
+def test_compressed_vectors_of_any_width_and_length(tmp_path, width, normalized):
+    queries, samples, stored = np.split(clustered(3_400, width, normalized), [200, 400])
+    recorded = vectors.write_compressed(tmp_path, lambda: np.split(stored, 3), 3_000, width, samples, normalized)
+    assert share_of_exact_hits(tmp_path, recorded["probes"], stored, queries) >= 0.95
+
+
+def test_a_compressed_index_of_format_1_is_still_searched(tmp_path):
+    queries, stored = np.split(clustered(2_200, 64, normalized=True), [200])
+    index = faiss.index_factory(64, "RR,IVF20,RaBitQ2")
+    index.train(stored)
+    index.add(stored)
+    faiss.write_index(index, str(tmp_path / "index"))
+    stored.astype(np.float16).tofile(tmp_path / "vectors.f16")
+    assert share_of_exact_hits(tmp_path, 20, stored, queries) >= 0.95
 
 
 def test_what_a_gpu_cannot_search_is_refused(small, monkeypatch):

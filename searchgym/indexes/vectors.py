@@ -28,6 +28,10 @@ _CANDIDATES = 48  # rescored for each query, at the least
 _CALIBRATION_TARGET = 0.975
 _READ_AT_ONCE = 32_768
 
+# Below this many numbers in a batch of queries, FAISS compares them one by one and not by a matrix product. Its own
+# setting takes in batches of hundreds, which are then ten times slower.
+faiss.cvar.distance_compute_blas_threshold = min(faiss.cvar.distance_compute_blas_threshold, 2_048)
+
 
 def read_faiss(path: Path) -> Any:
     try:
@@ -63,7 +67,7 @@ def write_flat(folder: Path, chunks: Chunks, count: int, width: int) -> dict[str
 def write_compressed(
     folder: Path, chunks: Chunks, count: int, width: int, queries: Vectors, normalized: bool
 ) -> dict[str, Any]:
-    """Inverted lists of RaBitQ codes, two bits for each dimension, and the vectors themselves in float16.
+    """Inverted lists of fast-scan codes, four bits for each pair of dimensions, and the vectors themselves in float16.
 
     The number of lists to search is the least at which `queries` find 97.5% of what exact search finds.
     """
@@ -89,10 +93,7 @@ def write_compressed(
             start += len(vectors)
     exact.finalize()
 
-    # Fast-scan codes are several times quicker in batches, but FAISS cannot memory-map them, and they lose more hits.
-    # Between unit vectors, distance ranks as inner product does, and clusters better.
-    metric = faiss.METRIC_L2 if normalized else faiss.METRIC_INNER_PRODUCT
-    index = faiss.index_factory(width, f"RR,IVF{lists},RaBitQ2", metric)  # RaBitQ needs the random rotation
+    index = _untrained(width, lists, normalized)
     index.train(np.concatenate(sample))
     for vectors in tracked(chunks(), "Compressing"):
         index.add(vectors)
@@ -112,6 +113,14 @@ def write_compressed(
         "probes": searcher.probes,
         "calibration_agreement": round(agreement, 3),
     }
+
+
+def _untrained(width: int, lists: int, normalized: bool) -> Any:
+    pairs = math.ceil(width / 2)
+    description = f"RR{2 * pairs},IVF{lists},PQ{pairs}x4fs"  # the random rotation spreads the variance over the pairs
+    if normalized:  # between unit vectors, distance ranks as inner product does, and clusters better
+        return faiss.index_factory(width, description, faiss.METRIC_L2)
+    return faiss.index_factory(width, description + "r", faiss.METRIC_INNER_PRODUCT)  # "r" codes the residuals
 
 
 def rescored(queries: Vectors, k: int, candidates: Candidates, read: Callable[[Rows], Vectors]) -> Found:
