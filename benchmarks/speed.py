@@ -5,7 +5,7 @@ import sys
 
 from harness import HERE, data_folder
 
-SCRIPTS = ("stepping", "commands", "serving", "api_rate", "indexing", "dense", "training")
+SCRIPTS = ("stepping", "commands", "features", "serving", "api_rate", "indexing", "dense", "training")
 
 data_folder()
 print("| What | searchgym | Peer or baseline | Theirs | Ratio | Peak MiB |\n|---|---|---|---|---|---|", flush=True)
