@@ -1,10 +1,10 @@
 """Train SmolLM2-135M on the places world with each method, print the table, and draw docs/places.svg. It resumes.
 
-    python benchmarks/smol_places.py --board runs/mine.json [RUN ...]    # the default board has its runs already
-    . .venv-vllm/env.sh && python benchmarks/smol_places.py combined-vllm
+    python benchmarks/smol_places.py --board runs/mine.json [RUN ...]
+    . .venv-vllm/env.sh && python benchmarks/smol_places.py --board runs/mine.json combined-vllm
 
 Each run is `searchgym train smol-places --method METHOD --seed SEED` on one core. The runs of a seed share its warm
-start. The table has every run that is on the board.
+start. A run that is on the board is not made again, so with the published board this only prints and draws.
 """
 
 import argparse
