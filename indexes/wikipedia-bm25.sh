@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The field's corpus, Wikipedia 2018 in 21 million passages, under Lucene BM25. Needs the pyserini and data extras.
-# Estimated from the figures in docs/speed.md, not measured: 35 GB of disk, 4 GB of memory, an hour.
+# Estimated from 1.4 million passages, not measured: 35 GB of disk, 4 GB of memory, an hour.
 set -euo pipefail
 out=${1:-data}
 

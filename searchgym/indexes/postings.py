@@ -77,7 +77,7 @@ class _Runs:
             run = load_array(file)
             start, end = run[0].searchsorted(np.array([first_term, end_term], np.int32))
             parts.append(run[:, start:end].copy())  # lets go of the mapping, and so of its pages
-        postings = np.concatenate(parts, 1)
+        postings: Array = np.concatenate(parts, 1)
         return postings.take(postings[0].argsort(kind="stable"), 1)
 
 
@@ -94,7 +94,7 @@ def _merge(runs: _Runs, folder: Path) -> None:
         array_writer(folder / "bm25.weights.npy", np.float32) as write_weights,
         array_writer(folder / "bm25.rows.npy", np.int32) as write_rows,
     ):
-        for first, end in tracked(pairwise(edges), "Merging", len(edges) - 1):
+        for first, end in tracked(pairwise(edges.tolist()), "Merging", len(edges) - 1):
             terms, rows, counts = runs.band(first, end)
             saturation = counts / (K1 * (1 - B + B * lengths[rows] / mean_length) + counts)
             weights = (rarities[terms] * saturation).astype(np.float32)
