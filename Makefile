@@ -61,5 +61,5 @@ $(BIN)/uv:
 # Its extra `verl-core` would add what its GPU workers use; these are the parts that run on a CPU.
 .venv-verl/dev.stamp: setup.cfg | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(VERL_PYTHON) .venv-verl
-	$(INSTALL) --python .venv-verl --editable . verl==0.10.0 TransferQueue cachetools fastapi uvicorn pillow pytest hypothesis
+	$(INSTALL) --python .venv-verl --editable ".[hub]" verl==0.10.0 TransferQueue cachetools fastapi uvicorn pillow pytest hypothesis
 	touch $@

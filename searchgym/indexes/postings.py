@@ -77,8 +77,9 @@ class _Runs:
             run = load_array(file)
             start, end = run[0].searchsorted(np.array([first_term, end_term], np.int32))
             parts.append(run[:, start:end].copy())  # lets go of the mapping, and so of its pages
-        postings: Array = np.concatenate(parts, 1)
-        return postings.take(postings[0].argsort(kind="stable"), 1)
+        postings = np.concatenate(parts, 1)
+        in_order: Array = postings.take(postings[0].argsort(kind="stable"), 1)
+        return in_order
 
 
 def _merge(runs: _Runs, folder: Path) -> None:
