@@ -9,19 +9,13 @@ import time
 from pathlib import Path
 
 import psutil
-from harness import built_index, data_folder, question_mix, report, run_cases, seconds, serving, timed_process
+from harness import built_index, command, data_folder, question_mix, report, run_cases, seconds, serving, timed_process
 
 import searchgym
 from searchgym.data.corpora import Corpus
 
 FIRST_STEP = "import gymnasium as g, searchgym; e = g.make('searchgym/SearchOn-v0'); e.reset(); "
 FIRST_STEP += "e.step('<search>Lisbon</search>')"
-
-
-def command(name: str, *arguments: object, peer: str = "", theirs: float | None = None, repeats: int = 1) -> float:
-    taken, peak = sorted(timed_process(*arguments) for _ in range(repeats))[repeats // 2]
-    report(name, taken, "s", peer, theirs, peak)
-    return taken
 
 
 def start_up() -> None:

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from itertools import batched, cycle, islice
 from pathlib import Path
 
-from harness import HERE, built_index, question_mix, report, run_cases, timed_process
+from harness import HERE, built_index, command, question_mix, run_cases, timed_process
 
 import searchgym
 from searchgym import runs
 from searchgym.indexes.store import PassageStore
 
+SEARCHGYM = "-m", "searchgym"
 TESTS = HERE.parent / "tests"
 LOG_SAMPLES = {
     "Anthropic Messages": "anthropic_blocks.jsonl",
@@ -40,12 +41,6 @@ CONVERT = """
 import markitdown, pathlib, sys
 list(map(markitdown.MarkItDown().convert, pathlib.Path(sys.argv[1]).iterdir()))
 """
-
-
-def command(name: str, *arguments: object, peer: str = "", theirs: float | None = None) -> float:
-    taken, peak = timed_process("-m", "searchgym", *arguments)
-    report(name, taken, "s", peer, theirs, peak)
-    return taken
 
 
 def real_texts(count: int) -> list[dict[str, str]]:
@@ -88,7 +83,7 @@ def log_readers() -> None:
         for count in (500, 5_000):
             with tempfile.TemporaryDirectory() as scratch:
                 write_log(log := Path(scratch, sample), texts[:count])
-                command(f"`audit`, {count:,} conversations, {name}", "audit", log, f"--out={scratch}/run")
+                command(f"`audit`, {count:,} conversations, {name}", *SEARCHGYM, "audit", log, f"--out={scratch}/run")
                 assert runs.read_metrics(Path(scratch, "run"))["metrics"]["searches"]["value"] >= 1
 
 
@@ -115,7 +110,15 @@ def documents() -> None:
             for number, (paragraphs, kind) in enumerate(zip(islice(texts, count), cycle(["md", "html", "docx"]))):
                 write_document(folder / f"{number}.{kind}", list(paragraphs))
             floor = {"peer": "MarkItDown alone", "theirs": timed_process("-c", CONVERT, folder)[0]}
-            command(f"`index build`, {count} documents", "index", "build", folder, f"--out={scratch}/index", **floor)
+            command(
+                f"`index build`, {count} documents",
+                *SEARCHGYM,
+                "index",
+                "build",
+                folder,
+                f"--out={scratch}/index",
+                **floor,
+            )
 
 
 def command_agents() -> None:
@@ -126,7 +129,7 @@ def command_agents() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             options = f"--agent=command:{program}", f"--limit={count}", "--off-samples=1", f"--out={scratch}/run"
             floor = {"peer": "starting the program", "theirs": 2 * count * starting}
-            command(f"`bench`, a `command:` agent, {2 * count} episodes", "bench", *options, **floor)
+            command(f"`bench`, a `command:` agent, {2 * count} episodes", *SEARCHGYM, "bench", *options, **floor)
 
 
 def advice() -> None:
@@ -137,14 +140,18 @@ def advice() -> None:
             questions = Path(scratch, "questions.jsonl")
             runs.write_records(questions, [{"question": q.text, "answers": q.answers} for q in question_mix(9)[:count]])
             task = f"--questions={questions}", f"--index={built_index('bm25')}"
-            taken = command(f"`bench`, {count:,} questions", "bench", "--agent=exhaustive", *task, f"--out={run}")
+            taken = command(
+                f"`bench`, {count:,} questions", *SEARCHGYM, "bench", "--agent=exhaustive", *task, f"--out={run}"
+            )
             for name, *options in (
                 ["advise"],
                 ["tune", f"--out={scratch}/gate"],
                 ["check", f"--baseline={run}"],
                 ["report"],
             ):
-                command(f"`{name}`, {count:,} questions", name, run, *options, peer="the `bench`", theirs=taken)
+                command(
+                    f"`{name}`, {count:,} questions", *SEARCHGYM, name, run, *options, peer="the `bench`", theirs=taken
+                )
 
 
 if __name__ == "__main__":

@@ -81,6 +81,12 @@ def timed_process(*arguments: object) -> tuple[float, float]:
     return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
+def command(name: str, *arguments: object, peer: str = "", theirs: float | None = None, repeats: int = 1) -> float:
+    taken, peak = sorted(timed_process(*arguments) for _ in range(repeats))[repeats // 2]
+    report(name, taken, "s", peer, theirs, peak)
+    return taken
+
+
 def run_cases(*cases: Callable[[], None]) -> None:
     """Run the cases named on the command line, or all, each in a process of its own, for its peak memory."""
     by_name = {case.__name__: case for case in cases}

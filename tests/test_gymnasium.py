@@ -107,6 +107,6 @@ def test_a_first_step_loads_nothing_heavy():
     result = run_python(
         "import sys, gymnasium, searchgym\n"
         "env = gymnasium.make('searchgym/SearchOn-v0'); env.reset(); env.step('<search>Lisbon</search>')\n"
-        "print(sorted({'torch', 'numba', 'jnius'} & set(sys.modules)))"
+        "print(sorted({'torch', 'numba', 'bm25s', 'jnius'} & set(sys.modules)))"
     )
     assert result.stdout == "[]\n", result.stderr
