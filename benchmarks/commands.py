@@ -132,10 +132,7 @@ def whole_runs() -> None:
                 f"--index={built_index('bm25')}",
                 f"--out={run}",
             ]
-            limit = {"peer": "the target", "theirs": 120.0 * count / 50_000}
-            taken = command(
-                f"`bench`, {count:,} questions in both arms, with its report", "-m", "searchgym", *bench, **limit
-            )
+            taken = command(f"`bench`, {count:,} questions in both arms, with its report", "-m", "searchgym", *bench)
             command(
                 f"`report`, {2 * count:,} episodes",
                 "-m",
@@ -150,8 +147,6 @@ def whole_runs() -> None:
                     f"Opening report.html, {2 * count:,} episodes",
                     page_seconds(run / "report.html"),
                     "s",
-                    "the target",
-                    2.0,
                 )
 
 

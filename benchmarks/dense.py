@@ -5,6 +5,7 @@ The indexes stay in the cache, so a second run only searches.
 
 import argparse
 import json
+import os
 import random
 import subprocess
 import sys
@@ -31,9 +32,9 @@ WORDS = 24  # of each passage. Whole ones would take four times as long to encod
 MILLION = 1_000_000
 CHUNK = 20_000
 BATCH = 256
-STOCK = {"flat": "Flat", "ivf": "IVF2000,Flat", "hnsw": "HNSW32"}
+STOCK = {"flat": "Flat", "ivf": "IVF1000,Flat", "hnsw": "HNSW32"}
 WANTED = 0.95  # of flat's top 3
-MOST_EFFORT = 2_000
+MOST_EFFORT = 1_000
 
 
 def real_index(dtype: str) -> Path:
@@ -125,15 +126,30 @@ def time_search(folder: Path, effort: int | None) -> dict:
     is_ours = folder.name == "compressed"
     index = vectors.CompressedVectors(folder, 1) if is_ours else faiss.read_index(str(folder / "index"))
     set_effort(index, effort := effort or least_effort(index, queries[-BATCH:], exact[-BATCH:]))
-    start = time.perf_counter()
-    rows = np.concatenate([index.search(batch, 3)[1] for batch in np.split(queries[: 4 * BATCH], 4)])
-    return {
-        "batched": len(rows) / (time.perf_counter() - start),
-        "single": 20 / seconds(lambda: [index.search(query[None], 3) for query in queries[-20:]], 1),
-        "agreement": agreement(rows, exact[: len(rows)]),
+    batches = np.split(queries[: 4 * BATCH], 4)
+    found = []
+
+    def rate() -> float:
+        start = time.perf_counter()
+        found[:] = [index.search(batch, 3)[1] for batch in batches]
+        return len(batches) * BATCH / (time.perf_counter() - start)
+
+    figures = {}
+    if is_ours:
+        drop_from_page_cache(folder / "vectors.f16")
+        figures["cold"] = rate()
+    figures["batched"] = rate()
+    return figures | {
+        "single": 20 / seconds(lambda: [index.search(query[None], 3) for query in queries[:20]], 1),
+        "agreement": agreement(np.concatenate(found), exact[: len(batches) * BATCH]),
         "effort": effort,
         "memory": (psutil.Process().memory_info().rss - before) / 2**20,
     }
+
+
+def drop_from_page_cache(path: Path) -> None:
+    with path.open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def time_million(folder: Path) -> None:

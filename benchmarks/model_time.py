@@ -23,20 +23,20 @@ import transformers
 from harness import HERE, peak_mib, report, seconds, serving
 from msgspec import structs
 from peer_samplers import ContinuousSampler, GenerateSampler
+from training import NATIVE_DTYPE
 
 import searchgym
 from searchgym import runs
 from searchgym.agents.catalog import opened_agent
 from searchgym.agents.local_model import LocalModelAgent
 from searchgym.agents.options import AgentOptions
-from searchgym.models.loading import ModelFiles, default_device, resolve_dtype
+from searchgym.models.loading import ModelFiles
 from searchgym.training.loop import Loop, train
 from searchgym.training.recipe import load_recipe
 
 GRANITE = "ibm-granite/granite-4.0-350m"
 ENGINES = ("searchgym", "vLLM", "continuous batching", "transformers serve")
-DTYPE = resolve_dtype("auto", default_device())
-DTYPE_NAME = str(DTYPE).removeprefix("torch.")
+DTYPE = getattr(torch, NATIVE_DTYPE)
 CACHE_SHARE = 0.25  # of the free memory, for transformers' paged cache
 TURN_TOKENS = 128
 
@@ -64,7 +64,7 @@ def measured() -> Iterator[dict]:
 
 
 def open_engine(name: str, stack: ExitStack):
-    options = AgentOptions(max_turn_tokens=TURN_TOKENS, max_context=4_096, dtype=DTYPE_NAME)
+    options = AgentOptions(max_turn_tokens=TURN_TOKENS, max_context=4_096, dtype=NATIVE_DTYPE)
     if name == "continuous batching":
         files = ModelFiles.find(GRANITE)
         renderer = files.renderer()
@@ -76,7 +76,7 @@ def open_engine(name: str, stack: ExitStack):
         return agent
     if name == "transformers serve":
         batching = "--continuous-batching", f"--cb-max-memory-percent={CACHE_SHARE}"
-        command = "-m", "transformers.cli.transformers", "serve", GRANITE, *batching, f"--dtype={DTYPE_NAME}"
+        command = "-m", "transformers.cli.transformers", "serve", GRANITE, *batching, f"--dtype={NATIVE_DTYPE}"
         url = stack.enter_context(serving(*command, "--host=127.0.0.1", ready="/health"))
         options = AgentOptions(max_turn_tokens=TURN_TOKENS, base_url=f"{url}/v1", concurrency=32)
     kind = {"searchgym": "hf", "vLLM": "vllm", "transformers serve": "openai"}[name]
@@ -192,7 +192,9 @@ def main() -> None:
     rate = product_rate()
     ours = run_side("searchgym")
     share = ours["operations"] / ours["seconds"] / rate
-    name = f"`{options.work}`, {options.questions} questions, at {share:.0%} of {rate / 1e9:.0f} GFLOPS in {DTYPE_NAME}"
+    name = (
+        f"`{options.work}`, {options.questions} questions, at {share:.0%} of {rate / 1e9:.0f} GFLOPS in {NATIVE_DTYPE}"
+    )
     for peer in ENGINES[1:] if options.work == "bench" else ["TRL"]:
         report(name, ours["seconds"], "s", peer, run_side(peer)["seconds"], ours["peak"])
 

@@ -1,4 +1,4 @@
-"""`searchgym serve`, with its cache off, against a plain FastAPI + Pyserini server."""
+"""`searchgym serve`, with its cache off, against a plain FastAPI server on Pyserini, and on our own index."""
 
 import argparse
 import asyncio
@@ -52,12 +52,14 @@ def main() -> None:
         remote = searchgym.open_index(url, cache_size=0)
         through_client = 2560 / seconds(lambda: remote.search(queries[:2560]), 1)
     peak = peak_mib(resource.RUSAGE_CHILDREN)
-    with serving(HERE / "plain_server.py", built_index("lucene")) as url:
-        queries_a_second(url, queries[-2000:], 256, 1)  # lets Java compile its hot code
-        theirs = queries_a_second(url, queries[:2560], 256, 1), queries_a_second(url, queries[:2560], 1, 32)
-    report("Server, batches of 256", batched, "queries/s", "FastAPI + Pyserini", theirs[0], peak)
-    report(f"Server, 32 clients, {requests:,} requests", single, "queries/s", "FastAPI + Pyserini", theirs[1], peak)
-    report("`open_index(URL)`, batches", through_client, "queries/s", "FastAPI + Pyserini", theirs[0], peak)
+    peers = {"FastAPI + Pyserini": [built_index("lucene")], "FastAPI + our index": [built_index("bm25"), "--our-index"]}
+    for peer, arguments in peers.items():
+        with serving(HERE / "plain_server.py", *arguments) as url:
+            queries_a_second(url, queries[-2000:], 256, 1)  # lets Java compile its hot code
+            theirs = queries_a_second(url, queries[:2560], 256, 1), queries_a_second(url, queries[:2560], 1, 32)
+        report("Server, batches of 256", batched, "queries/s", peer, theirs[0], peak)
+        report(f"Server, 32 clients, {requests:,} requests", single, "queries/s", peer, theirs[1], peak)
+        report("`open_index(URL)`, batches", through_client, "queries/s", peer, theirs[0], peak)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,12 @@ import random
 import statistics
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import gymnasium as gym
 from harness import HERE, built_index, question_mix, report, run_cases, seconds, serving
 from msgspec import structs
+from plain_server import entries, open_searcher
 
 import searchgym
 from searchgym.envs import parallel_env, team_env
@@ -58,6 +60,9 @@ def against_skyrl(backend: str = "bm25") -> None:
         assert "Doc 1" in env.step(search)["observations"][0]["content"]
         env.step(answer)
 
+    def search_in_process(query: str, topk: int, **_) -> tuple[dict, None]:
+        return {"result": [entries(hits) for hits in task["index"].search([query], topk)]}, None
+
     mix = numbered(question_mix())
     rates = defaultdict(list)
     task = {"questions": mix, "index": searchgym.open_index(built_index(backend), cache_size=0)}
@@ -71,9 +76,11 @@ def against_skyrl(backend: str = "bm25") -> None:
             second = mix[start + COUNT : start + 2 * COUNT]
             rates["serial"].append(rate(lambda _, batch: list(map(play, batch)), None, first))
             rates["16 threads"].append(rate(lambda _, batch: list(pool.map(play, batch)), None, second))
+            with mock.patch("skyrl_gym.tools.search.call_search_api", search_in_process):
+                rates["on our index"].append(rate(lambda _, batch: list(map(play, batch)), None, second))
             rates["Single"].append(rate(play_single, env, first))
             rates["Vector"].append(rate(play_vector, envs, second))
-    for adapter, peer in (("Single", "serial"), ("Vector", "16 threads")):
+    for adapter, peer in (("Single", "serial"), ("Single", "on our index"), ("Vector", "16 threads")):
         ours = statistics.median(rates[adapter])
         theirs = statistics.median(rates[peer])
         report(f"{adapter} environment, {backend}", ours, "episodes/s", f"skyrl-gym, {peer}", theirs)
@@ -90,7 +97,6 @@ def against_skyrl_on_lucene() -> None:
 def against_bare_retrievers() -> None:
     import bm25s
     import Stemmer
-    from plain_server import open_searcher
 
     mix = numbered(question_mix(2))
     index = searchgym.open_index(built_index("bm25"), cache_size=0)

@@ -17,7 +17,7 @@ from harness import built_index, peak_mib, question_mix, report
 
 from searchgym.core.episode import Episode
 from searchgym.envs.task import Task, advance
-from searchgym.models.loading import ModelFiles, default_device
+from searchgym.models.loading import ModelFiles, default_device, resolve_dtype
 from searchgym.models.samplers.packed import PackedSampler
 from searchgym.models.samplers.sampler import Request
 from searchgym.training.batching import Example
@@ -28,6 +28,7 @@ from searchgym.training.recipe import Update
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GROUP = 8
+NATIVE_DTYPE = str(resolve_dtype("auto", default_device())).removeprefix("torch.")
 
 
 def scripted_groups(count: int, seed: int) -> list[list[Episode]]:
@@ -198,7 +199,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--groups", type=int, default=1, help="of 8 rollouts, in the update")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--dtype", default="bfloat16", choices=["float32", "bfloat16"])
+    parser.add_argument("--dtype", default=NATIVE_DTYPE, choices=["float32", "bfloat16"])
     parser.add_argument("--checkpointing", action=argparse.BooleanOptionalAction, default=True, help="TRL's default")
     parser.add_argument("--trl-batch", type=int, default=8, help="TRL's default")
     parser.add_argument("--side", choices=["searchgym", "trl"], help="time only this side's update")

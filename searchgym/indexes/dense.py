@@ -19,7 +19,7 @@ from searchgym.support.files import fingerprint
 from searchgym.support.launch import leave_group_at_exit, world_size
 
 LAYOUTS = ("auto", "flat", "compressed")
-_CALIBRATION_QUERIES = 400
+_CALIBRATION_QUERIES = 1_000
 
 
 class DenseIndex(StoredIndex):

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,7 @@ def write_compressed(
     """
     if count < MIN_TO_COMPRESS:
         raise InputError(f"a compressed index needs {MIN_TO_COMPRESS:,} passages or more; use --layout flat")
-    lists = max(1, min(round(2 * math.sqrt(count)), count // 40))
+    lists = max(1, min(round(math.sqrt(count)), count // 40))
     sample_size = min(count, max(40 * lists, 16_000))
     require_memory(
         2 * count * (width / 4 + 32) + 12 * sample_size * width,
@@ -106,7 +107,7 @@ def write_compressed(
     while (
         agreement := float((searcher.search(queries, 4)[1][:, None] == wanted).any(2).mean())
     ) < _CALIBRATION_TARGET and searcher.probes < lists:
-        searcher.probes = min(lists, math.ceil(searcher.probes * 1.3))
+        searcher.probes = min(lists, math.ceil(searcher.probes * 1.15))
     return {
         "layout": "compressed",
         "lists": lists,
@@ -172,7 +173,11 @@ class CompressedVectors:
         """By reads and not a mapping, whose pages would pile up in the process's memory."""
         size = 2 * self.index.d
         descriptor = self._file.fileno()
-        data = b"".join([os.pread(descriptor, size, offset) for offset in (rows * size).tolist()])
+        offsets = (rows * size).tolist()
+        if sys.platform == "linux":
+            for offset in offsets:  # the disk then fetches together those that are not in the page cache
+                os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_WILLNEED)
+        data = b"".join([os.pread(descriptor, size, offset) for offset in offsets])
         return np.frombuffer(data, np.float16).reshape(len(rows), -1).astype(np.float32)
 
     def chunks(self) -> Iterator[NDArray[np.float16]]:
