@@ -42,6 +42,13 @@ def test_the_official_client_searches_and_with_search_off_finds_no_tool(play):
     assert on.usage.seconds > 0
 
 
+def test_a_search_that_the_programs_server_left_as_text_is_an_error(play):
+    call = '<tool_call>{"name": "search", "arguments": {"query": "Tagus"}}</tool_call>'
+    on, _ = play(sys.executable, "-c", f"print({call!r})")
+    assert on.outcome == "error"
+    assert "tool parser" in on.cause
+
+
 def test_a_call_with_search_off_gets_nothing(play):
     _, off = play(sys.executable, CLIENT, "insist")
     assert (off.searches, off.invalid_actions, off.answer) == (0, 1, "Madrid")

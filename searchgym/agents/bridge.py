@@ -9,8 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 from searchgym.agents.agent import Chat, NoAnswer, Output
+from searchgym.core.call_formats import read_calls
 from searchgym.core.records import Hit, Step
 from searchgym.core.replies import Call, Reply
+from searchgym.core.thoughts import without_thought
 
 # A call from a thread or task that the agent started waits this long for others, which then share its turn.
 SECONDS_FOR_SIBLINGS = 0.025
@@ -104,9 +106,19 @@ class Bridge:
             return NoAnswer()
         if isinstance(answer, Output):
             return answer.as_reply(self._chat, is_answer=True)
+        if isinstance(answer, str) and self._is_a_lost_search(answer):
+            return RuntimeError(
+                "the agent's answer is a call of search that was never carried out. "
+                "Its model's server may need a tool parser, such as vLLM's --tool-call-parser"
+            )
         if isinstance(answer, str | int | float):
             return self._tags.answering(str(answer))
         return TypeError(f"the agent returned {type(answer).__name__}, not text")
+
+    def _is_a_lost_search(self, answer: str) -> bool:
+        """Graded as an answer, it would show an agent that chose not to search."""
+        _, calls = read_calls(without_thought(answer))
+        return self.can_search and not self._chat.steps and any("search" in call.name for call in calls)
 
     def _offer(self) -> None:
         if self._wanted is None:
