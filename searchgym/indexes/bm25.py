@@ -26,7 +26,7 @@ COMPILED_FROM_PASSAGES = 20_000
 
 _CORES = min(os.cpu_count() or 1, 16)
 _QUERIES_PER_THREAD = 8
-_BLOCK_PASSAGES = 2**16  # their totals fit a second-level cache
+_BLOCK_PASSAGES = 2**15  # their totals fit a second-level cache
 _PASSAGE_PIECES_REMEMBERED = 2_000_000
 _QUERY_PIECES_REMEMBERED = 200_000
 _ARRAYS = ("weights", "rows", "starts", "ceilings")
