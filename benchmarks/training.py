@@ -1,4 +1,4 @@
-"""One GRPO update against TRL's GRPOTrainer, and rollouts against a `generate` loop, on SmolLM2-135M-Instruct.
+"""One GRPO update against TRL's GRPOTrainer on SmolLM2-135M-Instruct, with long rollouts of unequal length.
 
 Both sides get the same real passages, model and precision. Each update runs in its own process, for its peak memory.
 """
@@ -12,14 +12,11 @@ import tempfile
 import time
 
 import torch
-import transformers
 from harness import built_index, peak_mib, question_mix, report
 
 from searchgym.core.episode import Episode
 from searchgym.envs.task import Task, advance
 from searchgym.models.loading import ModelFiles, default_device, resolve_dtype
-from searchgym.models.samplers.packed import PackedSampler
-from searchgym.models.samplers.sampler import Request
 from searchgym.training.batching import Example
 from searchgym.training.distributed import ProcessGroup
 from searchgym.training.learner import Learner
@@ -151,50 +148,6 @@ def time_update(options: argparse.Namespace) -> None:
     print(json.dumps([time.perf_counter() - start, peak_gib(), tokens]))
 
 
-def time_rollouts(options: argparse.Namespace, groups: int) -> None:
-    """The model samples as many tokens as each scripted turn has, and is then given that turn's real observation."""
-    files = ModelFiles.find(MODEL)
-    device = default_device()
-    dtype = getattr(torch, options.dtype)
-    renderer = files.renderer("inline")
-    renderer.end_ids = frozenset()
-    chats = [episode.messages() for group in scripted_groups(groups, options.seed) for episode in group]
-    lengths = [[len(renderer.encode(message["content"])) for message in chat[1::2]] for chat in chats]
-    observations = [[renderer.encode(message["content"]) for message in chat[2::2]] + [[]] for chat in chats]
-
-    sampler = PackedSampler(files.load(dtype).to(device), renderer)
-    start = time.perf_counter()
-    histories = [renderer.opening(chat[0]["content"]) for chat in chats]
-    turns = [0] * len(chats)
-    for n, ids in enumerate(histories):
-        sampler.submit(Request(n, ids, lengths[n][0], (), 1.0, n))
-    while finished := sampler.collect():
-        for n, sample in finished:
-            histories[n] = histories[n] + sample.ids + observations[n][turns[n]]
-            turns[n] += 1
-            if turns[n] < len(lengths[n]):
-                sampler.submit(Request(n, histories[n], lengths[n][turns[n]], (), 1.0, n))
-    ours = time.perf_counter() - start
-    peak = peak_gib()
-
-    model = transformers.AutoModelForCausalLM.from_pretrained(files.folder, dtype=dtype).to(device)
-    histories = [renderer.opening(chat[0]["content"]) for chat in chats]
-    start = time.perf_counter()
-    for turn in range(max(map(len, lengths))):
-        active = [n for n in range(len(chats)) if turn < len(lengths[n])]
-        batch = renderer.tokenizer.pad(
-            {"input_ids": [histories[n] for n in active]}, padding_side="left", return_tensors="pt"
-        )
-        longest = max(lengths[n][turn] for n in active)
-        written = model.generate(
-            **batch.to(device), do_sample=True, top_k=0, min_new_tokens=longest, max_new_tokens=longest
-        )
-        for n, ids in zip(active, written[:, -longest:].tolist(), strict=True):
-            histories[n] = histories[n] + ids[: lengths[n][turn]] + observations[n][turn]
-    theirs = time.perf_counter() - start
-    report(f"Rollouts, {len(chats)} episodes", ours, "s", "batched `generate` loop", theirs, 1024 * peak)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--groups", type=int, default=1, help="of 8 rollouts, in the update")
@@ -203,11 +156,7 @@ def main() -> None:
     parser.add_argument("--checkpointing", action=argparse.BooleanOptionalAction, default=True, help="TRL's default")
     parser.add_argument("--trl-batch", type=int, default=8, help="TRL's default")
     parser.add_argument("--side", choices=["searchgym", "trl"], help="time only this side's update")
-    parser.add_argument("--rollouts", type=int, metavar="GROUPS", help="time only rollouts, of so many groups")
     options = parser.parse_args()
-    if options.rollouts:
-        time_rollouts(options, options.rollouts)
-        return
     if options.side:
         time_update(options)
         return
@@ -217,8 +166,6 @@ def main() -> None:
     )
     report(f"Update, {ours[2]:,} tokens", ours[0], "s", "TRL's GRPOTrainer", theirs[0], 1024 * ours[1])
     report("Update, peak memory", ours[1], "GiB", "TRL's GRPOTrainer", theirs[1], 1024 * ours[1])
-    for groups in (1, 4):
-        subprocess.run([sys.executable, *sys.argv, f"--rollouts={groups}"], check=True)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from searchgym.core.records import Step
 from searchgym.core.settings import Settings
 from searchgym.envs.task import Task
 from searchgym.models.attention import masked
+from searchgym.models.cpu_linear import use_onednn
 from searchgym.models.loading import ModelFiles
 from searchgym.models.packing import is_packed, try_tree_attention
 from searchgym.models.renderer import Renderer
@@ -271,3 +272,16 @@ def test_a_real_model_plays(tmp_path):
     acted = [step.text for trajectory in run.trajectories for step in trajectory.steps if step.action]
     assert acted
     assert all("</search" in text or "</answer" in text for text in acted)
+
+
+def test_onednn_layers_give_the_stock_products_and_follow_new_weights():
+    layer = torch.nn.Linear(400, 300)
+    inputs = torch.randn(1, 5, 800)[..., ::2]
+    use_onednn(layer)
+    for _ in range(2):
+        with torch.inference_mode():
+            found = layer(inputs)
+        torch.testing.assert_close(found, inputs @ layer.weight.T + layer.bias, atol=1e-5, rtol=1e-4)
+        layer.weight.data.copy_(torch.randn(300, 400) / 20)
+    layer(inputs).sum().backward()
+    assert layer.weight.grad.any()

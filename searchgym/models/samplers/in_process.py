@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from searchgym.models.cpu_linear import use_onednn
 from searchgym.models.loading import context_length
 from searchgym.models.renderer import Renderer
 from searchgym.models.samplers.sampler import Request, Sample, Sampler
@@ -32,6 +33,7 @@ class Running:
 
 class InProcessSampler(Sampler):
     def __init__(self, model: Any, renderer: Renderer) -> None:
+        use_onednn(model)
         self.model = model
         self.renderer = renderer
         self.context_length = context_length(model.config.get_text_config())
