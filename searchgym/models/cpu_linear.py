@@ -1,7 +1,7 @@
 """Quicker linear layers for sampling on an x86 CPU in float32.
 
-There torch multiplies with MKL, which on a few rows can take twice as long as oneDNN. torch already gives half precision
-to oneDNN.
+There torch multiplies with MKL, which on a few rows can take twice as long as oneDNN. Half precision goes to oneDNN
+already.
 """
 
 import torch
