@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from conftest import COMMAND
 
-from searchgym import InputError, Question, Tool, batched, evaluate, load_run, rescore
+from searchgym import InputError, Output, Question, RunError, Tool, batched, evaluate, load_run, rescore
 
 QUESTIONS = [Question(str(number), f"Where is the mouth of the Tagus? ({number})", ["Lisbon"]) for number in range(6)]
 
@@ -292,3 +292,15 @@ def test_what_cannot_be_fingerprinted_is_not_kept_across_runs(bench, tmp_path):
     vouched_for = from_database("Lisbon")
     vouched_for.fingerprint = "answers of 1 May"
     assert bench(vouched_for, "other") == bench(vouched_for, "other")
+
+
+@pytest.mark.parametrize("wrap", [str, Output])
+def test_a_search_call_that_is_returned_as_the_answer_is_an_error(wrap, corpus, tmp_path):
+    def agent(question, search):
+        return wrap('<tool_call>{"name": "search", "arguments": {"query": "Tagus"}}</tool_call>')
+
+    with pytest.raises(RunError, match="episodes failed"):
+        evaluate(agent, QUESTIONS[:1], corpus, out=tmp_path / "run")
+    [on] = [played for played in load_run(tmp_path / "run").trajectories if played.arm == "on"]
+    assert on.outcome == "error"
+    assert "tool parser" in on.cause

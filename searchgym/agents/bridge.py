@@ -104,21 +104,24 @@ class Bridge:
         answer = work.result()
         if answer is None:
             return NoAnswer()
-        if isinstance(answer, Output):
-            return answer.as_reply(self._chat, is_answer=True)
-        if isinstance(answer, str) and self._is_a_lost_search(answer):
+        said = answer.text if isinstance(answer, Output) else answer
+        if isinstance(said, str) and self._is_a_lost_search(said):
             return RuntimeError(
                 "the agent's answer is a call of search that was never carried out. "
                 "Its model's server may need a tool parser, such as vLLM's --tool-call-parser"
             )
+        if isinstance(answer, Output):
+            return answer.as_reply(self._chat, is_answer=True)
         if isinstance(answer, str | int | float):
             return self._tags.answering(str(answer))
         return TypeError(f"the agent returned {type(answer).__name__}, not text")
 
     def _is_a_lost_search(self, answer: str) -> bool:
         """Graded as an answer, it would show an agent that chose not to search."""
+        if not self.can_search or self._chat.steps:
+            return False
         _, calls = read_calls(without_thought(answer))
-        return self.can_search and not self._chat.steps and any("search" in call.name for call in calls)
+        return any("search" in call.name for call in calls)
 
     def _offer(self) -> None:
         if self._wanted is None:
