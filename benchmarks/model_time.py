@@ -101,7 +101,7 @@ def written_tokens(played) -> int:
 
 
 def step_recipe(options: argparse.Namespace):
-    # So small a learning rate leaves both sides with the same policy at their second step, which is the one timed.
+    # Our second step is timed, since the first also validates. So small a learning rate leaves it TRL's policy.
     changes = ["steps=2", "update.learning_rate=1e-9", "data.test_limit=1", "data.validation_limit=1"]
     recipe = load_recipe("smol-places", [*changes, f"rollout.questions={options.questions}"], ["grpo"])
     return structs.replace(recipe, model=options.model, warm_start=None)

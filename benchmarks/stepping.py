@@ -61,8 +61,9 @@ def against_skyrl(backend: str = "bm25") -> None:
         env.step(answer)
 
     def search_in_process(query: str, topk: int, **_) -> tuple[dict, None]:
-        return {"result": [entries(hits) for hits in task["index"].search([query], topk)]}, None
+        return {"result": [entries(hits) for hits in their_index.search([query], topk)]}, None
 
+    their_index = searchgym.open_index(built_index(backend), cache_size=0)  # or it would warm our cache of terms
     mix = numbered(question_mix())
     rates = defaultdict(list)
     task = {"questions": mix, "index": searchgym.open_index(built_index(backend), cache_size=0)}
@@ -77,7 +78,7 @@ def against_skyrl(backend: str = "bm25") -> None:
             rates["serial"].append(rate(lambda _, batch: list(map(play, batch)), None, first))
             rates["16 threads"].append(rate(lambda _, batch: list(pool.map(play, batch)), None, second))
             with mock.patch("skyrl_gym.tools.search.call_search_api", search_in_process):
-                rates["on our index"].append(rate(lambda _, batch: list(map(play, batch)), None, second))
+                rates["on our index"].append(rate(lambda _, batch: list(map(play, batch)), None, first))
             rates["Single"].append(rate(play_single, env, first))
             rates["Vector"].append(rate(play_vector, envs, second))
     for adapter, peer in (("Single", "serial"), ("Single", "on our index"), ("Vector", "16 threads")):
